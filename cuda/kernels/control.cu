@@ -105,6 +105,7 @@ typedef struct {
 
 // Holds the stream for a random time, which changes with each replay.
 KERNEL(delay, DelayArgs) {
+	follow_previous_kernel();
 	if (thread_index() > 0) return;
 	const u64 state = load_word(args.state) * 6364136223846793005u + 1442695040888963407u;
 	store_word(args.state, state);

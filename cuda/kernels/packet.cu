@@ -1,68 +1,6 @@
-// The packet protocol: one launch runs a rank's program with the flag in the data.
-//
-// A packet is two 8-byte words, each with 4 bytes of data and a flag that names
-// the operation. So any bit pattern can be sent, and nothing is assumed but that
-// an aligned 8-byte access is not torn. PTX promises that for volatile accesses at
-// system scope, and CUDA requires it of the way to pinned host memory.
-//
-// A block works on one lane of the program. The same thread handles a word in all
-// steps of its lane, so threads never wait for each other, only for packets.
+// Runs any program of the packet protocol, step by step.
 
-#include "move.h"
-#include "spin.h"
-
-#define WORD_BYTES 8
-
-// The address of a flag or of a queue's first slot, which is a multiple of 64,
-// plus the rank at the other end.
-typedef u64 Channel;
-RS_FN Address address_of(Channel c) { return c / MAX_RANKS * MAX_RANKS; }
-RS_FN u32 peer_of(Channel c) { return c % MAX_RANKS; }
-
-// A block's record is this header, a Channel for each credit that it waits for
-// and then for each that it sends, and its steps.
-typedef struct {
-	u32 operations; // T, which only this block touches; a graph would freeze an argument
-	u32 bytes;      // of the lane's part
-	u16 index, lane_blocks;
-	u8 waits, signals, steps, unused;
-} Header;
-
-// A step is followed by a Channel for each queue that it reads, and then for each
-// that it writes.
-typedef struct {
-	Address own, output; // for slot 0, or 0 for none
-	u8 queues, targets;
-	u8 own_place; // how many queues are reduced before own; 255 without one
-	u8 final_ranks, unused[4];
-} PacketStep;
-
-#define RECORD_WORDS 256
-
-typedef struct {
-	Watch watch;
-	Address records;
-	u64 offset; // of this operation's slot in the input and the output
-	u32 record_words, slots, slot_bytes;
-	u32 tag; // tells this program's flags from those that others left in the same memory
-} PacketArgs;
-
-// What all steps of a block's operation have in common.
-typedef struct {
-	const PacketArgs *args;
-	u32 flag, slot_offset, bytes, words;
-} Pass;
-
-RS_FN const Channel *channels_of(const PacketStep *step) { return (const Channel *)(step + 1); }
-
-RS_FN Vector pack(u64 word, u32 flag) {
-	Vector packet = {(u64)flag << 32 | (u32)word, (u64)flag << 32 | word >> 32};
-	return packet;
-}
-
-RS_FN u64 unpack(Vector packet) { return (u32)packet.low | packet.high << 32; }
-
-RS_FN bool has_arrived(Vector packet, u32 flag) { return (u32)(packet.low >> 32) == flag && (u32)(packet.high >> 32) == flag; }
+#include "packet.h"
 
 // The word that a thread loads for a row. Past the end it repeats the last one,
 // because the compiler holds back loads that have a condition.
@@ -93,12 +31,7 @@ RS_FN void deliver(const int rows, const Pass *p, const PacketStep *step, u32 fi
 	UNROLL
 	for (int r = 0; r < rows; r++) {
 		const u32 at = (first + r * thread_count()) * WORD_BYTES;
-		if (at + WORD_BYTES <= p->bytes) {
-			store_word(step->output + p->args->offset + at, values[r]);
-		} else if (at < p->bytes) {
-			Vector rest = {values[r], 0};
-			store_bytes(step->output + p->args->offset + at, rest, p->bytes - at);
-		}
+		store_output(step->output + p->args->offset + at, values[r], (i32)(p->bytes - at));
 	}
 }
 
@@ -197,23 +130,6 @@ RS_FN bool run_step(const int rows, const Pass *p, const PacketStep *step, u32 f
 	return true;
 }
 
-// Sends the block's credits and waits for those that it needs. first_credit is what
-// this thread has already loaded of its first.
-RS_FN bool trade_credits(const PacketArgs *a, const Header *header, u32 done, u32 first_credit) {
-	const Channel *waits = (const Channel *)(header + 1), *signals = waits + header->waits;
-	NO_UNROLL
-	for (u32 i = thread_index(); i < header->signals; i += thread_count()) store_relaxed(address_of(signals[i]), done + 1);
-	NO_UNROLL
-	for (u32 i = thread_index(); i < header->waits; i += thread_count()) {
-		Spin spin = {0, 0};
-		u32 credit = i == thread_index() ? first_credit : load_relaxed(address_of(waits[i]));
-		for (; !reached(credit, done + 2 - a->slots); credit = load_relaxed(address_of(waits[i]))) {
-			if (!keep_spinning(&spin, a->watch, peer_of(waits[i]), false)) return false;
-		}
-	}
-	return true;
-}
-
 // Brings the words that this thread will load from the rank's own buffer into the cache.
 RS_FN void prefetch_own(const int rows, const Pass *p, const PacketStep *step, u32 start, u32 stride) {
 	NO_UNROLL
@@ -224,41 +140,24 @@ RS_FN void prefetch_own(const int rows, const Pass *p, const PacketStep *step, u
 }
 
 RS_FN void run_packets(const int rows, const PacketArgs *a) {
-	// The record does not change, so it is fetched while the kernel before this one still runs.
 	SHARED u64 record[RECORD_WORDS];
-	const Address source = a->records + (u64)block_index() * a->record_words * WORD_BYTES;
-	NO_UNROLL
-	for (u32 i = thread_index(); i < a->record_words; i += thread_count()) record[i] = load_word(source + i * WORD_BYTES);
-	sync_block();
+	Pass p = open_record(a, record);
 	const Header *header = (const Header *)record;
-	const Channel *waits = (const Channel *)(header + 1);
-	const PacketStep *first_step = (const PacketStep *)(waits + header->waits + header->signals);
+	const PacketStep *first_step = first_step_of(header);
 	const u32 steps = header->steps, stride = header->lane_blocks * rows * thread_count();
 	const u32 start = header->index * rows * thread_count() + thread_index();
-	Pass p = {a, 0, 0, header->bytes, header->bytes ? (header->bytes + WORD_BYTES - 1) / WORD_BYTES : 1};
-	const Address credit = thread_index() < header->waits ? address_of(waits[thread_index()]) : 0;
 	const bool only_sends = steps && first_step->queues == 0 && start < p.words;
-	const Address own = only_sends ? first_step->own + a->offset + start * WORD_BYTES : 0;
 	if (steps && first_step->own) prefetch_own(rows, &p, first_step, start, stride);
 
-	// These three loads overlap, so a sender's first packet leaves after one trip to memory.
-	follow_previous_kernel();
-	const u32 done = load_relaxed(source);
-	const u32 first_credit = credit ? load_relaxed(credit) : 0;
-	const u64 own_word = own ? load_word(own) : 0;
-	if (sync_block_any(!trade_credits(a, header, done, first_credit))) return;
-	if (thread_index() == 0) store_relaxed(source, done + 1);
-
-	// A slot is rewritten every few operations, so 16 bits of the count are plenty.
-	p.flag = a->tag << 16 | (done & 0xffff);
-	p.slot_offset = (done & (a->slots - 1)) * a->slot_bytes;
+	u64 own_word;
+	if (!begin_operation(&p, header, only_sends ? first_step->own + a->offset + start * WORD_BYTES : 0, &own_word)) return;
 	NO_UNROLL
 	for (u32 first = start; first < p.words; first += stride) {
 		const PacketStep *step = first_step;
 		NO_UNROLL
 		for (u32 s = 0; s < steps; s++) {
 			if (!run_step(rows, &p, step, first, s == 0 && first == start, own_word)) return;
-			step = (const PacketStep *)(channels_of(step) + step->queues + step->targets);
+			step = step_after(step);
 		}
 	}
 }

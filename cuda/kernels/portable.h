@@ -36,6 +36,12 @@ enum { KEEP_NORMAL, KEEP_NOT, KEEP_LONG };
 #include "portable_cpu.h"
 #endif
 
+// In this order, at most two kernels of a stream are resident.
+RS_FN void follow_previous_kernel(void) {
+	await_previous_kernel();
+	allow_next_kernel();
+}
+
 RS_FN u64 smaller(u64 a, u64 b) { return a < b ? a : b; }
 
 // Stores the first bytes of a vector, for the end of a message.

@@ -35,6 +35,8 @@ RS_FN u32 thread_count(void) { return 1; }
 RS_FN u32 block_index(void) { return fake_block()->block; }
 RS_FN u32 block_count(void) { return fake_block()->blocks; }
 RS_FN void sync_block(void) {}
+RS_FN void sync_warp(void) {}
+RS_FN bool give_up(void) { return false; }
 RS_FN void finish_issuing(void) {}
 RS_FN bool sync_block_any(bool mine) { return mine; }
 
@@ -51,7 +53,8 @@ RS_FN void relax(u32 ns) {
 	(void)ns;
 	fake_yield();
 }
-RS_FN void follow_previous_kernel(void) {}
+RS_FN void await_previous_kernel(void) {}
+RS_FN void allow_next_kernel(void) {}
 RS_FN void prefetch(Address a) { (void)a; }
 RS_FN void prefetch_range(Address a, u32 bytes) { (void)a, (void)bytes; }
 
@@ -79,6 +82,13 @@ RS_FN void store_words(Address a, Vector v) {
 	aligned(a, VECTOR_BYTES);
 	store_word(a, v.low);
 	store_word(a + 8, v.high);
+}
+
+RS_FN void store_word_if(u32 wanted, Address a, u64 v) {
+	if (wanted) store_word(a, v);
+}
+RS_FN void store_words_if(u32 wanted, Address a, Vector v) {
+	if (wanted) store_words(a, v);
 }
 
 RS_FN Vector load_vector(Address a) { return load_words(a); }

@@ -18,6 +18,7 @@ RS_FN u32 thread_count(void) { return blockDim.x; }
 RS_FN u32 block_index(void) { return blockIdx.x; }
 RS_FN u32 block_count(void) { return gridDim.x; }
 RS_FN void sync_block(void) { __syncthreads(); }
+RS_FN void sync_warp(void) { __syncwarp(); }
 RS_FN bool sync_block_any(bool mine) { return __syncthreads_or(mine); }
 
 // Keeps the compiler from putting off a load until after the first use of an
@@ -39,6 +40,13 @@ RS_FN u64 now_ns(void) {
 	return t;
 }
 
+// For `return give_up()` in a thread that has no barrier ahead of it. A GPU ends the
+// thread here, which spares all others the test of what was returned.
+RS_FN bool give_up(void) {
+	asm volatile("exit;");
+	return true;
+}
+
 // Called between two polls.
 RS_FN void relax(u32 ns) {
 #if __CUDA_ARCH__ >= 700
@@ -47,16 +55,22 @@ RS_FN void relax(u32 ns) {
 }
 
 // A kernel that may be launched while the one before it still runs calls this
-// before it touches memory. It returns when that kernel has finished, and then
-// lets the next one be launched in the same way.
-RS_FN void follow_previous_kernel(void) {
+// before it touches memory that can change. It returns when that kernel has finished.
+RS_FN void await_previous_kernel(void) {
 #if __CUDA_ARCH__ >= 900
-	asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+	asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// The next kernel may be launched once every block has called this, or has ended.
+RS_FN void allow_next_kernel(void) {
+#if __CUDA_ARCH__ >= 900
+	asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
 // Each asks for memory to be brought into the L2 cache. That cache is coherent, so
-// they may come before follow_previous_kernel. A range is made of whole vectors.
+// they may come before await_previous_kernel. A range is made of whole vectors.
 RS_FN void prefetch(Address a) {
 #if __CUDA_ARCH__ >= 900
 	asm volatile("prefetch.global.L2 [%0];" ::"l"(a));
@@ -117,6 +131,15 @@ RS_FN u64 load_word(Address a) {
 }
 
 RS_FN void store_word(Address a, u64 v) { asm volatile("st.global.u64 [%0], %1;" ::"l"(a), "l"(v) : "memory"); }
+
+// Stores with a condition, of which the compiler would otherwise make a branch.
+#define IF_FIRST_OPERAND(instruction) "{\n.reg .pred p;\nsetp.ne.u32 p, %0, 0;\n@p " instruction "\n}"
+
+RS_FN void store_word_if(u32 wanted, Address a, u64 v) { asm volatile(IF_FIRST_OPERAND("st.global.u64 [%1], %2;")::"r"(wanted), "l"(a), "l"(v) : "memory"); }
+
+RS_FN void store_words_if(u32 wanted, Address a, Vector v) {
+	asm volatile(IF_FIRST_OPERAND("st.volatile.global.v2.u64 [%1], {%2, %3};")::"r"(wanted), "l"(a), "l"(v.low), "l"(v.high) : "memory");
+}
 
 RS_FN void store_byte(Address a, u8 v) { asm volatile("st.global.u8 [%0], %1;" ::"l"(a), "r"((u32)v) : "memory"); }
 

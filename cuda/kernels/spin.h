@@ -29,10 +29,14 @@ typedef struct {
 #define EAGER_POLLS 48
 #define SLEEP_NS 1000
 
-// Called after a poll that failed; false means give up.
-RS_FN bool keep_spinning(Spin *spin, Watch watch, u32 peer, bool patient) {
+// Counts a poll that failed, and says whether the next may follow without asking may_spin_on.
+RS_FN bool is_quick_poll(Spin *spin, bool patient) {
 	relax(patient && spin->polls >= EAGER_POLLS ? SLEEP_NS : 0);
-	if (++spin->polls % POLLS_PER_STATUS_READ) return true;
+	return ++spin->polls % POLLS_PER_STATUS_READ;
+}
+
+// Looks at the abort flag and the deadline.
+RS_FN bool may_spin_on(Spin *spin, Watch watch, u32 peer) {
 	if (load_relaxed(watch.status + STATUS_ABORT)) return false;
 	u64 now = now_ns();
 	// The timer is a wall clock, which may be set back.
@@ -42,6 +46,9 @@ RS_FN bool keep_spinning(Spin *spin, Watch watch, u32 peer, bool patient) {
 	store_relaxed(watch.status + STATUS_ABORT, 1);
 	return false;
 }
+
+// Called after a poll that failed; false means give up.
+RS_FN bool keep_spinning(Spin *spin, Watch watch, u32 peer, bool patient) { return is_quick_poll(spin, patient) || may_spin_on(spin, watch, peer); }
 
 // Counters wrap, so they are compared by their difference.
 RS_FN bool reached(u32 counter, u32 target) { return (i32)(counter - target) >= 0; }

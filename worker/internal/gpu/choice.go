@@ -101,7 +101,9 @@ func (d *device) alternatives(job programJob, taken results.Choice) (others []re
 			others = append(others, results.Choice{Protocol: string(collectives.Fenced)})
 		}
 		for _, rows := range []int64{1, packetRows} {
-			grid(maxBlocks, packetThreads*rows*wordBytes)
+			for _, blocks := range []int{int(d.overlappedBlocks(packetThreads)), maxBlocks} {
+				grid(blocks, packetThreads*rows*wordBytes)
+			}
 		}
 		grid(taken.Blocks/2, taken.TileBytes)
 		return others

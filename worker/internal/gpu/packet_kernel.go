@@ -11,12 +11,14 @@ import (
 	"github.com/ringside/ringside/results"
 )
 
-// The structs of packet.cu.
+// The structs of packet.h.
 type (
 	packetHeader struct {
-		_, bytes                 uint32 // the first is the kernel's count of operations
-		index, laneBlocks        uint16
-		waits, signals, steps, _ uint8
+		_                     [packetThreads / warpThreads]uint32 // the kernel's counts of operations
+		bytes                 uint32
+		index, laneBlocks     uint16
+		waits, signals, steps uint8
+		_                     [5]uint8
 	}
 	packetStep struct {
 		own, output                           cuda.DevicePtr
@@ -28,6 +30,7 @@ type (
 		records                            cuda.DevicePtr
 		offset                             int64
 		recordWords, slots, slotBytes, tag uint32
+		nextLaunch, _                      uint32
 	}
 )
 
@@ -90,13 +93,14 @@ func (g packetGrid) blocks(rank int) (n int64) {
 	return n
 }
 
-// packetGridFor gives every word a thread of its own while the resident blocks allow.
+// packetGridFor gives every word a thread of its own while the resident blocks allow. Unless
+// the job's choice asks for more, it leaves room for the next launch.
 func (d *device) packetGridFor(job programJob) packetGrid {
 	words := max(divideUp(job.longestPart(), wordBytes), 1)
-	lanes, resident := int64(maxLanesOf(job.Program)), d.overlappedBlocks(packetThreads)
-	wanted := resident
+	lanes, resident := int64(maxLanesOf(job.Program)), int64(min(d.residentBlocks(packetThreads), maxBlocks))
+	wanted := d.overlappedBlocks(packetThreads)
 	if isStaged(job.Program) {
-		wanted = stagedPacketBlocks
+		wanted = min(wanted, stagedPacketBlocks)
 	}
 	limit := min(max(cmp.Or(int64(job.Choice.Blocks), wanted), lanes), resident)
 	tileWords := min(words, packetThreads)
@@ -174,13 +178,18 @@ func (d *device) packetKernel(job programJob) (operation, results.Choice, error)
 			records = append(append(records, record...), make([]byte, int(args.recordWords)*wordBytes-len(record))...)
 		}
 	}
-	kernel, err := d.kernel("packet", fmt.Sprint("run_packets_", g.rows), job.reduction())
+	module, name := "packet", fmt.Sprint("run_packets_", g.rows)
+	if g.rows == 1 && hasShortLanes(job.Program) {
+		module, name = "packet_short", "run_short_lanes"
+	}
+	kernel, err := d.kernel(module, name, job.reduction())
 	if err != nil {
 		return nil, choice, err
 	}
 	launch, blocks := d.overlapped(kernel, packetThreads), int(g.blocks(d.rank))
-	return func(_ int, offset int64) error {
-		args.offset = offset
+	grids := d.residentGrids(choice.Blocks, packetThreads)
+	return func(index int, offset int64) error {
+		args.offset, args.nextLaunch = offset, nextLaunch(index, grids)
 		return launch(blocks, int(g.threads), d.stream, bytesOf(&args))
 	}, choice, d.upload(args.records, records)
 }

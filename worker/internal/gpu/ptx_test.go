@@ -16,7 +16,7 @@ const (
 )
 
 func kernelModules() []string {
-	return []string{"control", "data", "direct", "packet", "program", "reduce"}
+	return []string{"control", "data", "direct", "packet", "packet_short", "program", "reduce"}
 }
 
 // assemble runs ptxas, the compiler that the driver has built in, and returns

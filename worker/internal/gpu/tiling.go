@@ -17,9 +17,10 @@ const (
 	// minTileBytes is the smallest tile for which another replica gains more than its flags cost.
 	minTileBytes = 4 * units.KiB
 
-	// A few blocks fill a PCIe link, and more would only poll across it.
+	// A few blocks fill a PCIe link, and more would only poll across it. Their tiles
+	// together just hide its latency; larger ones leave it idle at both ends of a message.
 	stagedBlocks    = 32
-	stagedTileBytes = 64 * units.KiB
+	stagedTileBytes = 16 * units.KiB
 )
 
 // tiling deals a part out to the replicas of a program, in tiles.

@@ -182,7 +182,7 @@ func (t *timer) jitter() error {
 		state cuda.DevicePtr
 		maxNS uint64
 	}{t.arena.at(t.rank, delayAt), uint64(t.Jitter)}
-	return t.delay.Launch(1, helperThreads, t.stream, bytesOf(&args))
+	return t.overlapped(t.delay, blockThreads)(1, helperThreads, t.stream, bytesOf(&args))
 }
 
 func (t *timer) Close() (err error) {

@@ -1,13 +1,13 @@
 #include "traffic.h"
 
-#include "packet.cu"
+#include "packet.h"
 
 static void describe(const PacketArgs *args, uint32_t blocks) {
 	u32 receiving = 0, forwarding = 0;
 	u64 peers = 0;
 	for (u32 block = 0; block < blocks; block++) {
 		const Header *header = (const Header *)(args->records + (u64)block * args->record_words * WORD_BYTES);
-		const PacketStep *step = (const PacketStep *)((const Channel *)(header + 1) + header->waits + header->signals);
+		const PacketStep *step = first_step_of(header);
 		const u64 packet_bytes = (header->bytes / WORD_BYTES + 1) * VECTOR_BYTES;
 		for (u32 s = 0; header->index == 0 && s < header->steps; s++) {
 			const Channel *channel = channels_of(step);
@@ -30,3 +30,4 @@ static void describe(const PacketArgs *args, uint32_t blocks) {
 
 TRAFFIC(run_packets_1, PacketArgs) { describe(args, blocks); }
 TRAFFIC(run_packets_4, PacketArgs) { describe(args, blocks); }
+TRAFFIC(run_short_lanes, PacketArgs) { describe(args, blocks); }
