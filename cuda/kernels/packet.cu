@@ -150,7 +150,7 @@ RS_FN void run_packets(const int rows, const PacketArgs *a) {
 	if (steps && first_step->own) prefetch_own(rows, &p, first_step, start, stride);
 
 	u64 own_word;
-	if (!begin_operation(&p, header, only_sends ? first_step->own + a->offset + start * WORD_BYTES : 0, &own_word)) return;
+	if (!begin_operation(true, &p, header, only_sends ? first_step->own + a->offset + start * WORD_BYTES : 0, &own_word)) return;
 	NO_UNROLL
 	for (u32 first = start; first < p.words; first += stride) {
 		const PacketStep *step = first_step;

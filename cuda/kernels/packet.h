@@ -118,11 +118,11 @@ RS_FN bool trade_credits(const PacketArgs *a, const Header *header, u32 done, u3
 
 // Waits for the kernel before this one, and until the block may send. It also loads
 // own_word from own, unless that is 0. False means give up.
-RS_FN bool begin_operation(Pass *p, const Header *header, Address own, u64 *own_word) {
+RS_FN bool begin_operation(const bool may_have_credits, Pass *p, const Header *header, Address own, u64 *own_word) {
 	const PacketArgs *a = p->args;
-	const Address count = record_address(a) + sizeof(u32) * (thread_index() / WARP);
-	const bool has_credits = header->waits || header->signals;
-	const Address credit = thread_index() < header->waits ? address_of(waits_of(header)[thread_index()]) : 0;
+	const Address count = ready(record_address(a) + sizeof(u32) * (thread_index() / WARP));
+	const bool has_credits = may_have_credits && (header->waits || header->signals);
+	const Address credit = has_credits && thread_index() < header->waits ? address_of(waits_of(header)[thread_index()]) : 0;
 
 	// The three loads overlap, so a sender's first packet leaves after one trip to memory.
 	await_previous_kernel();

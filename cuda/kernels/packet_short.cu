@@ -11,28 +11,27 @@
 
 // What a thread does with one word. For a word past the end, that is nothing.
 typedef struct {
-	Address own, output;        // of the word; own is 0 for none
-	Address targets[MAX_WIDTH]; // of its packets, in slot 0
-	u32 target_count, packet_offset;
+	Address own, output;                           // of the word; own is 0 for none
+	Address queues[MAX_WIDTH], targets[MAX_WIDTH]; // of its packets, in slot 0
+	u32 queue_count, target_count, own_place;
 	i32 output_bytes;
-	bool exists;
 } Route;
 
-RS_FN void find_targets(Route *r, const PacketStep *sender) {
-	UNROLL
-	for (int t = 0; t < MAX_WIDTH; t++) r->targets[t] = address_of(channels_of(sender)[sender->queues + t]) + r->packet_offset;
-}
-
-RS_FN Route route_of(const Pass *p, const PacketStep *first, const PacketStep *last, u32 word) {
+RS_FN Route route_of(const int queues, const int targets, const Pass *p, const PacketStep *first, const PacketStep *last, u32 word) {
 	const u64 at = p->args->offset + word * WORD_BYTES;
+	const bool exists = word < p->words;
 	Route r;
-	r.exists = word < p->words;
-	r.own = r.exists && first->own ? first->own + at : 0;
-	r.output = last->output + at;
-	r.output_bytes = r.exists && last->output ? (i32)(p->bytes - word * WORD_BYTES) : 0;
-	r.target_count = r.exists ? first->targets : 0;
-	r.packet_offset = word * VECTOR_BYTES;
-	find_targets(&r, first);
+	r.own = exists && first->own ? first->own + at : 0;
+	r.output = ready(last->output + at);
+	r.output_bytes = exists && last->output ? (i32)(p->bytes - word * WORD_BYTES) : 0;
+	r.target_count = exists ? first->targets : 0;
+	r.queue_count = exists ? last->queues : 0;
+	r.own_place = last->own_place;
+	UNROLL
+	for (int t = 0; t < targets; t++) r.targets[t] = ready(address_of(channels_of(first)[first->queues + t]) + word * VECTOR_BYTES);
+	// Polls past the last queue repeat the first, because the compiler makes a branch of a load's condition.
+	UNROLL
+	for (int i = 0; i < queues; i++) r.queues[i] = ready(address_of(channels_of(last)[(u32)i < r.queue_count ? i : 0]) + word * VECTOR_BYTES);
 	return r;
 }
 
@@ -44,17 +43,12 @@ RS_FN void send(const int width, const Pass *p, const Route *r, u64 word) {
 
 // Waits for a packet from each of a step's queues, and reduces them with the rank's own word.
 // It keeps to the step's order, so that ranks which reduce the same words get the same bits.
-RS_FN bool receive(const int width, const Pass *p, const PacketStep *step, u32 packet_offset, u64 *word) {
-	const Channel *queues = channels_of(step);
-	const u32 count = width == 1 ? 1 : step->queues, own_place = step->own_place;
-	// Polls past the last queue repeat it, because the compiler makes a branch of a load's condition.
-	Address from[MAX_WIDTH];
-	UNROLL
-	for (int i = 0; i < width; i++) from[i] = address_of(queues[(u32)i < count ? i : count - 1]) + p->slot_offset + packet_offset;
+RS_FN bool receive(const int width, const Pass *p, const PacketStep *step, const Route *r, u64 *word) {
+	const u32 count = width == 1 ? 1 : r->queue_count, own_place = r->own_place;
 	Vector packets[MAX_WIDTH];
 	for (Spin spin = {0, 0};;) {
 		UNROLL
-		for (int i = 0; i < width; i++) packets[i] = load_words(from[i]);
+		for (int i = 0; i < width; i++) packets[i] = load_words(r->queues[i] + p->slot_offset);
 		u32 wrong_bits = 0;
 		UNROLL
 		for (int i = 0; i < width; i++) wrong_bits |= flag_difference(packets[i], p->flag);
@@ -62,8 +56,8 @@ RS_FN bool receive(const int width, const Pass *p, const PacketStep *step, u32 p
 		if (is_quick_poll(&spin, false)) continue;
 		u32 late = 0;
 		UNROLL
-		for (int i = 1; i < width; i++) late = (u32)i < count && !has_arrived(packets[i], p->flag) ? i : late;
-		if (!may_spin_on(&spin, p->args->watch, peer_of(queues[late]))) return give_up();
+		for (int i = 1; i < width; i++) late = has_arrived(packets[i], p->flag) ? late : i;
+		if (!may_spin_on(&spin, p->args->watch, peer_of(channels_of(step)[late < count ? late : 0]))) return give_up();
 	}
 	u64 sum = *word;
 	UNROLL
@@ -77,26 +71,30 @@ RS_FN bool receive(const int width, const Pass *p, const PacketStep *step, u32 p
 	return true;
 }
 
+RS_FN u32 stride_of(const Header *header) { return header->lane_blocks * thread_count(); }
+
 // For a lane with up to width queues. With two steps, it has up to as many targets.
 RS_FN void run_lane(const bool two_steps, const int width, Pass *p, const Header *header) {
 	const PacketStep *first = first_step_of(header), *last = two_steps ? step_after(first) : first;
-	const u32 stride = header->lane_blocks * thread_count();
 	u32 word = header->index * thread_count() + thread_index();
-	Route r = route_of(p, first, last, word);
+	// A step with the most queues has no registers left to keep its targets in while it waits.
+	const bool late_targets = !two_steps && width == MAX_WIDTH;
+	const int early_targets = two_steps ? width : late_targets ? 0 : MAX_WIDTH;
+	Route r = route_of(width, early_targets, p, first, last, word);
 	NO_UNROLL
-	for (u32 ahead = 0; r.own && word + ahead < p->words; ahead += stride) prefetch(r.own + ahead * WORD_BYTES);
+	for (u32 ahead = 0; r.own && word + ahead < p->words; ahead += stride_of(header)) prefetch(r.own + ahead * WORD_BYTES);
 
 	u64 value;
-	if (!begin_operation(p, header, r.own, &value)) return;
+	if (!begin_operation(!two_steps, p, header, r.own, &value)) return;
 	for (;;) {
 		if (two_steps) send(width, p, &r, value);
-		if (width && (!r.exists || !receive(width, p, last, r.packet_offset, &value))) return;
-		if (width == MAX_WIDTH) r = route_of(p, first, last, word); // there were no registers to keep it in
+		if (width && (!r.queue_count || !receive(width, p, last, &r, &value))) return;
+		if (late_targets) r = route_of(0, MAX_WIDTH, p, first, last, word);
 		if (width && last->final_ranks) value = finish_word(value, last->final_ranks);
 		if (!two_steps) send(MAX_WIDTH, p, &r, value);
 		store_output(r.output, value, r.output_bytes);
-		if ((word += stride) >= p->words) return;
-		r = route_of(p, first, last, word);
+		if ((word += stride_of(header)) >= p->words) return;
+		r = route_of(width, early_targets, p, first, last, word);
 		if (r.own) value = load_word(r.own);
 	}
 }
@@ -108,7 +106,7 @@ KERNEL(run_short_lanes, PacketArgs) {
 	const PacketStep *first = first_step_of(header);
 	if (header->steps == 0) { // the block only trades credits
 		u64 unused;
-		begin_operation(&p, header, 0, &unused);
+		begin_operation(true, &p, header, 0, &unused);
 	} else if (header->steps == 1) {
 		if (first->queues == 0) run_lane(false, 0, &p, header);
 		else if (first->queues == 1) run_lane(false, 1, &p, header);

@@ -38,6 +38,7 @@ RS_FN void sync_block(void) {}
 RS_FN void sync_warp(void) {}
 RS_FN bool give_up(void) { return false; }
 RS_FN void finish_issuing(void) {}
+RS_FN Address ready(Address a) { return a; }
 RS_FN bool sync_block_any(bool mine) { return mine; }
 
 RS_FN u32 local_increment(Address a) { return __atomic_fetch_add((u32 *)a, 1, __ATOMIC_RELAXED); }

@@ -25,6 +25,12 @@ RS_FN bool sync_block_any(bool mine) { return __syncthreads_or(mine); }
 // earlier one, which would take a second trip over the link.
 RS_FN void finish_issuing(void) { __syncwarp(__activemask()); }
 
+// Keeps the compiler from putting off the sums that make an address until its first use.
+RS_FN Address ready(Address a) {
+	asm volatile("" : "+l"(a));
+	return a;
+}
+
 // Atomics are for this GPU's own memory only: PCIe peers may have none.
 RS_FN u32 local_increment(Address a) {
 	u32 before; // not by atom.add, whose result the compiler would wait for at once

@@ -24,14 +24,14 @@ func isShort(lane collectives.Lane) bool {
 			return false
 		}
 	}
-	return len(steps) < 2 || len(steps) == 2 && isExchange(steps[0], steps[1])
+	return len(steps) < 2 || len(lane) == 2 && isExchange(lane[0], lane[1])
 }
 
-// isExchange says whether one step only sends a span of the rank's own, and the next sends
+// isExchange says whether one step only sends a span of the rank's own, needing no credit, and the next sends
 // nothing, and reads as many queues as the first wrote and perhaps that span.
 func isExchange(send, receive collectives.Step) bool {
 	readsAnother := slices.ContainsFunc(receive.Reads, func(s collectives.Span) bool { return s.Buffer != collectives.Scratch && s != send.Reads[0] })
-	onlySends := countQueues(send.Reads) == 0 && countQueues(send.Writes) == len(send.Writes)
+	onlySends := countQueues(send.Reads) == 0 && countQueues(send.Writes) == len(send.Writes) && len(send.Waits) == 0
 	return onlySends && countQueues(receive.Reads) == len(send.Writes) && countQueues(receive.Writes) == 0 && !readsAnother
 }
 
