@@ -56,6 +56,14 @@ func TestOneWayPacketsSurviveRandomDelays(t *testing.T) {
 	}.check(t)
 }
 
+// Five ranks fill no width of the kernel for short lanes, and nine are too many for it.
+func TestPacketsFromManyPeers(t *testing.T) {
+	gpuRun{
+		machine: fakenvml.NVSwitch(9), flags: "--np 5,9 --algo oneshot,twoshot --engine kernel --placement out,in -o avg -b 1004 -e 1004 -n 3 --samples 1",
+		measured: []string{"oneshot kernel p2p", "twoshot kernel p2p"},
+	}.check(t)
+}
+
 func timedH100s(t *testing.T) *fakedriver.Machine {
 	return fakedriver.Install(t, fakenvml.NVSwitch(3), fakedriver.Options{TimingOnly: true})
 }

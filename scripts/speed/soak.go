@@ -21,6 +21,7 @@ func (b *bench) soak() {
 	)
 	packets := []string{`RINGSIDE_TEST_CHOICES=[{"protocol":"packet"}]`}
 	fenced := []string{`RINGSIDE_TEST_CHOICES=[{"protocol":"fenced"}]`}
+	fullPackets := []string{`RINGSIDE_TEST_CHOICES=[{"protocol":"packet","blocks":1024,"tile_bytes":2048}]`}
 	// The batches of a trial are not checked, so these rows keep to the default choice.
 	noTrial := []string{`RINGSIDE_TEST_CHOICES=[{}]`}
 	printRow("Check", "Rows", "Operations", "Wrong elements", "Failed rows")
@@ -35,6 +36,8 @@ func (b *bench) soak() {
 		{"every type and op, fenced; 3 ranks", command{name: "types", flags: types + " --engine all -b 100003 -e 100003", env: fenced}},
 		{"every type and op, in packets; 3 ranks", command{name: "types-packets", flags: types + " --engine kernel -b 11 -e 400K -f 183", env: packets}},
 		{"grids that fill the GPU, many first launches; 2, 3 and 4 ranks", command{name: "full-grids", flags: methods + " --engine kernel --np 2,3,4 -b 8M -e 10M -i 32K --samples 2 -n 3 --blocks 200"}},
+		{"grids that fill the GPU, in packets; 3 and 8 ranks", command{name: "full-grids-packets", flags: methods + " --engine kernel --np 3,8 -b 100004 -e 500004 -i 50000 --samples 2 -n 3", env: fullPackets}},
+		{"long batches of small messages, every collective; 2, 5, 8 and 9 ranks", command{name: "long-batches", flags: methods + " --engine kernel --np 2,5,8,9 --collective all --placement all -b 44 -e 30K -f 23 -n 200 --samples 3"}},
 		{"laid out as a DGX-1; 2, 3, 4 and 8 ranks", command{name: "dgx1", flags: every + sizes + " --np 2,3,4,8 --topo -", stdin: matrixOf("dgx1-v100"), env: noTrial}},
 		{"laid out as bridged pairs; 2, 3, 4 and 8 ranks", command{name: "pairs", flags: every + sizes + " --np 2,3,4,8 --topo -", stdin: matrixOf("pcie-bridged-pairs"), env: noTrial}},
 		{"random delays, fenced; 2 and 8 ranks", command{name: "delays", flags: delays, env: fenced}},

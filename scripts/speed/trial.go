@@ -36,7 +36,8 @@ func (b *bench) gridTrial(ranks []int) {
 		}
 	}
 	shared := worst("shared", "--algo ring,tree,direct -b 4M -e 256M -f 8")
-	staged := worst("staged", "--algo ring --path staged -b 4M -e 16M -f 4")
+	// Samples on the staged path scatter by as much as the target allows, so it takes more.
+	staged := worst("staged", "--algo ring --path staged -b 4M -e 16M -f 4 --samples 41")
 	t := b.table("The picked grid's time over an exhaustive search's, at worst", ranks, "Must", "Aim")
 	t.target("ring, tree and direct at 4, 32 and 256 MiB", "%.3fx", atMost(1.05), "", shared)
 	t.target("staged ring at 4 and 16 MiB", "%.3fx", atMost(1.05), "", staged)
