@@ -1,6 +1,7 @@
-// Runs any program of the packet protocol, step by step.
+// The kernels of the packet protocol, and the code that runs any lane step by step.
 
 #include "packet.h"
+#include "short_lane.h"
 
 // The word that a thread loads for a row. Past the end it repeats the last one,
 // because the compiler holds back loads that have a condition.
@@ -139,29 +140,56 @@ RS_FN void prefetch_own(const int rows, const Pass *p, const PacketStep *step, u
 	}
 }
 
-RS_FN void run_packets(const int rows, const PacketArgs *a) {
-	SHARED u64 record[RECORD_WORDS];
-	Pass p = open_record(a, record);
-	const Header *header = (const Header *)record;
-	const PacketStep *first_step = first_step_of(header);
-	const u32 steps = header->steps, stride = header->lane_blocks * rows * thread_count();
-	const u32 start = header->index * rows * thread_count() + thread_index();
-	const bool only_sends = steps && first_step->queues == 0 && start < p.words;
-	if (steps && first_step->own) prefetch_own(rows, &p, first_step, start, stride);
+// Begins the operation for any lane. own_word is as for run_step.
+RS_FN bool begin_steps(const int rows, Pass *p, const Header *header, u64 *own_word) {
+	const PacketStep *step = first_step_of(header);
+	const u32 start = first_word(rows, header);
+	const bool only_sends = header->steps && step->queues == 0 && start < p->words;
+	if (header->steps && step->own) prefetch_own(rows, p, step, start, word_stride(rows, header));
+	return begin_operation(true, p, header, only_sends ? step->own + p->args->offset + start * WORD_BYTES : 0, own_word);
+}
 
-	u64 own_word;
-	if (!begin_operation(true, &p, header, only_sends ? first_step->own + a->offset + start * WORD_BYTES : 0, &own_word)) return;
+// Runs a lane's steps on a thread's words, of which it may have done the first already.
+RS_FN void run_steps(const int rows, const Pass *p, const Header *header, bool first_is_done, u64 own_word) {
+	const u32 steps = header->steps, start = first_word(rows, header), stride = word_stride(rows, header);
 	NO_UNROLL
-	for (u32 first = start; first < p.words; first += stride) {
-		const PacketStep *step = first_step;
+	for (u32 first = first_is_done ? start + stride : start; first < p->words; first += stride) {
+		const PacketStep *step = first_step_of(header);
 		NO_UNROLL
-		for (u32 s = 0; s < steps; s++) {
-			if (!run_step(rows, &p, step, first, s == 0 && first == start, own_word)) return;
-			step = step_after(step);
+		for (u32 s = 0; s < steps; s++, step = step_after(step)) {
+			if (!run_step(rows, p, step, first, s == 0 && first == start, own_word)) return;
 		}
 	}
 }
 
-// For small messages, with one word for a thread at a time, and for larger ones.
-KERNEL(run_packets_1, PacketArgs) { run_packets(1, &args); }
-KERNEL(run_packets_4, PacketArgs) { run_packets(4, &args); }
+// For small messages, with one word for a thread at a time.
+KERNEL(run_packets_1, PacketArgs) {
+	SHARED u64 record[RECORD_WORDS];
+	Pass p = open_record(&args, record);
+	const Header *header = (const Header *)record;
+	const PacketStep *step = first_step_of(header);
+	if (is_single_step(header)) {
+		if (step->queues == 0) run_single_step(0, &p, header);
+		else if (step->queues == 1) run_single_step(1, &p, header);
+		else if (step->queues <= 3) run_single_step(3, &p, header);
+		else run_single_step(MAX_WIDTH, &p, header);
+		return;
+	}
+	const bool exchanges = is_exchange(header);
+	u64 own_word = 0;
+	bool goes_on;
+	if (!exchanges) goes_on = begin_steps(1, &p, header, &own_word);
+	else if (step->targets == 1) goes_on = begin_exchange(1, &p, header);
+	else if (step->targets <= 3) goes_on = begin_exchange(3, &p, header);
+	else goes_on = begin_exchange(MAX_WIDTH, &p, header);
+	if (goes_on) run_steps(1, &p, header, exchanges, own_word);
+}
+
+// For larger ones.
+KERNEL(run_packets_4, PacketArgs) {
+	SHARED u64 record[RECORD_WORDS];
+	Pass p = open_record(&args, record);
+	const Header *header = (const Header *)record;
+	u64 own_word;
+	if (begin_steps(4, &p, header, &own_word)) run_steps(4, &p, header, false, own_word);
+}

@@ -10,6 +10,8 @@
 #ifndef RINGSIDE_PACKET_H
 #define RINGSIDE_PACKET_H
 
+#include <stddef.h>
+
 #include "move.h"
 #include "spin.h"
 
@@ -27,9 +29,10 @@ RS_FN u32 peer_of(Channel c) { return c % MAX_RANKS; }
 typedef struct {
 	// T; a graph would freeze an argument. Each warp counts for itself, and so waits for no other.
 	u32 operations[MAX_WARPS];
+	u32 begun; // the index of the last operation that has had its turn
 	u32 bytes; // of the lane's part
 	u16 index, lane_blocks;
-	u8 waits, signals, steps, unused[5];
+	u8 waits, signals, steps, unused;
 } Header;
 
 // A step is followed by a Channel for each queue that it reads, and then for each
@@ -43,17 +46,14 @@ typedef struct {
 
 #define RECORD_WORDS 256
 
-// When a kernel lets the next one be launched. The host chooses, so that all grids
-// which have been launched can be resident; see nextLaunch in kernels.go.
-enum { NEXT_AT_START, NEXT_AFTER_PREVIOUS, NEXT_AT_END };
-
 typedef struct {
 	Watch watch;
 	Address records;
 	u64 offset; // of this operation's slot in the input and the output
 	u32 record_words, slots, slot_bytes;
 	u32 tag; // tells this program's flags from those that others left in the same memory
-	u32 next_launch, unused;
+	u32 index; // of this operation in its batch
+	u32 grids; // how many launches of this grid may be resident at once
 } PacketArgs;
 
 // What all steps of a block's operation have in common.
@@ -78,6 +78,10 @@ RS_FN const Channel *waits_of(const Header *header) { return (const Channel *)(h
 RS_FN const PacketStep *first_step_of(const Header *header) { return (const PacketStep *)(waits_of(header) + header->waits + header->signals); }
 RS_FN const PacketStep *step_after(const PacketStep *step) { return (const PacketStep *)(channels_of(step) + step->queues + step->targets); }
 
+// A thread's first word, and the distance to its next, when it takes rows of them at a time.
+RS_FN u32 first_word(const int rows, const Header *header) { return header->index * rows * thread_count() + thread_index(); }
+RS_FN u32 word_stride(const int rows, const Header *header) { return header->lane_blocks * rows * thread_count(); }
+
 // Stores a word of the output, of which bytes_left belong to the message.
 RS_FN void store_output(Address to, u64 word, i32 bytes_left) {
 	const Vector rest = {word, 0};
@@ -87,15 +91,31 @@ RS_FN void store_output(Address to, u64 word, i32 bytes_left) {
 
 RS_FN Address record_address(const PacketArgs *a) { return a->records + (u64)block_index() * a->record_words * WORD_BYTES; }
 
-// Copies the block's record to shared memory. The record does not change, so this is done
-// while the kernels before this one still run.
+RS_FN Address begun_address(const PacketArgs *a) { return record_address(a) + offsetof(Header, begun); }
+
+// Launching takes as long as a small operation, so the next kernel is launched before this
+// one has its turn. But kernels that wait hold multiprocessors, which a peer on the same GPU
+// may need for the operation that all are waiting for. So this waits until no more than
+// a->grids would be resident. If that takes long, begin_operation allows the launch instead.
+#define LAUNCH_AHEAD_POLLS 2048
+RS_FN void launch_ahead(const PacketArgs *a, u32 begun) {
+	if (a->grids < 3 || a->index == 0) return; // for the first, begun is of another batch
+	NO_UNROLL
+	for (u32 polls = 0; a->index - begun > a->grids - 2; begun = load_relaxed(begun_address(a))) {
+		if (++polls == LAUNCH_AHEAD_POLLS) return;
+	}
+	allow_next_kernel();
+}
+
+// Copies the block's record to shared memory, while the kernels before this one still run.
+// Only its counts change, and those are loaded again.
 RS_FN Pass open_record(const PacketArgs *a, u64 *record) {
-	if (a->next_launch == NEXT_AT_START) allow_next_kernel();
 	NO_UNROLL
 	for (u32 i = thread_index(); i < a->record_words; i += thread_count()) record[i] = load_word(record_address(a) + i * WORD_BYTES);
 	sync_block();
-	const u32 bytes = ((const Header *)record)->bytes;
-	Pass p = {a, 0, 0, bytes, bytes ? (bytes + WORD_BYTES - 1) / WORD_BYTES : 1};
+	const Header *header = (const Header *)record;
+	launch_ahead(a, header->begun);
+	Pass p = {a, 0, 0, header->bytes, header->bytes ? (header->bytes + WORD_BYTES - 1) / WORD_BYTES : 1};
 	return p;
 }
 
@@ -129,7 +149,8 @@ RS_FN bool begin_operation(const bool may_have_credits, Pass *p, const Header *h
 	const u32 done = load_relaxed(count);
 	const u32 first_credit = credit ? load_relaxed(credit) : 0;
 	*own_word = own ? load_word(own) : 0;
-	if (a->next_launch == NEXT_AFTER_PREVIOUS) allow_next_kernel();
+	if (thread_index() == 0) store_relaxed(begun_address(a), a->index);
+	if (a->grids > 1) allow_next_kernel();
 	if (has_credits && sync_block_any(!trade_credits(a, header, done, first_credit))) return false;
 	sync_warp();
 	if (thread_index() % WARP == 0) store_relaxed(count, done + 1);

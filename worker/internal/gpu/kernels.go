@@ -100,38 +100,16 @@ func (d *device) overlappedBlocks(threads int) int64 {
 	return int64(min(blocks, maxBlocks))
 }
 
-// When a kernel lets the next one be launched; see packet.h.
 const (
-	nextAtStart = iota
-	nextAfterPrevious
-	nextAtEnd
-)
-
-const (
-	// maxGridsOfARank is enough launches in a row to hide them, where ranks take turns at launching.
-	maxGridsOfARank = 8
+	// maxGridsOfARank is enough to hide launches. More were no faster.
+	maxGridsOfARank = 4
 	// maxGridsOfAGPU is half of the 128 that Hopper and Blackwell can have resident.
 	maxGridsOfAGPU = 64
 )
 
-// residentGrids is how many launches of a grid each rank can have resident.
+// residentGrids is how many launches of a grid each rank may have resident at once.
 func (d *device) residentGrids(blocks, threads int) int {
-	return min(d.residentBlocks(threads)/blocks, maxGridsOfAGPU/d.ranksPerGPU, maxGridsOfARank)
-}
-
-// nextLaunch says when an operation of a batch lets the next one be launched. The earlier it
-// does, the less of a launch lies between two operations. But kernels that wait for their turn hold
-// multiprocessors, which a peer on the same GPU may need for the operation that all are
-// waiting for. So every few operations, one holds the next back until it has its turn.
-func nextLaunch(index, residentGrids int) uint32 {
-	switch {
-	case residentGrids < 2:
-		return nextAtEnd
-	case (index+1)%(residentGrids-1) == 0:
-		return nextAfterPrevious
-	default:
-		return nextAtStart
-	}
+	return min(d.residentBlocks(threads)/blocks, max(maxGridsOfAGPU/d.ranksPerGPU, 2), maxGridsOfARank)
 }
 
 // bytesOf returns the bytes of a struct whose layout matches that of a kernel's C struct.

@@ -14,11 +14,10 @@ import (
 // The structs of packet.h.
 type (
 	packetHeader struct {
-		_                     [packetThreads / warpThreads]uint32 // the kernel's counts of operations
-		bytes                 uint32
-		index, laneBlocks     uint16
-		waits, signals, steps uint8
-		_                     [5]uint8
+		_                        [packetThreads/warpThreads + 1]uint32 // what the kernel counts
+		bytes                    uint32
+		index, laneBlocks        uint16
+		waits, signals, steps, _ uint8
 	}
 	packetStep struct {
 		own, output                           cuda.DevicePtr
@@ -30,7 +29,7 @@ type (
 		records                            cuda.DevicePtr
 		offset                             int64
 		recordWords, slots, slotBytes, tag uint32
-		nextLaunch, _                      uint32
+		index, grids                       uint32
 	}
 )
 
@@ -39,6 +38,8 @@ const (
 	maxRecordWords = 256
 	packetThreads  = 256 // more and smaller blocks take longer to launch
 	packetRows     = 4   // words that a thread of run_packets_4 has in flight
+	// A grid of up to fewPacketBlocks gains more from further multiprocessors than it costs to launch.
+	fewPacketBlocks = 8
 	// stagedPacketBlocks is small because every thread polls across PCIe, where polls compete with data.
 	stagedPacketBlocks = 16
 )
@@ -104,10 +105,13 @@ func (d *device) packetGridFor(job programJob) packetGrid {
 	}
 	limit := min(max(cmp.Or(int64(job.Choice.Blocks), wanted), lanes), resident)
 	tileWords := min(words, packetThreads)
-	if job.Choice.TileBytes > 0 {
+	switch {
+	case job.Choice.TileBytes > 0:
 		tileWords = divideUp(job.Choice.TileBytes, wordBytes)
-	} else if lanes*divideUp(words, packetThreads) > 2*limit {
+	case lanes*divideUp(words, packetThreads) > 2*limit:
 		tileWords = packetRows * packetThreads
+	case lanes*divideUp(words, packetThreads/2) <= min(limit, fewPacketBlocks):
+		tileWords = min(words, packetThreads/2)
 	}
 	g := packetGrid{rows: 1}
 	if tileWords > packetThreads {
@@ -178,18 +182,14 @@ func (d *device) packetKernel(job programJob) (operation, results.Choice, error)
 			records = append(append(records, record...), make([]byte, int(args.recordWords)*wordBytes-len(record))...)
 		}
 	}
-	module, name := "packet", fmt.Sprint("run_packets_", g.rows)
-	if g.rows == 1 && hasShortLanes(job.Program) {
-		module, name = "packet_short", "run_short_lanes"
-	}
-	kernel, err := d.kernel(module, name, job.reduction())
+	kernel, err := d.kernel("packet", fmt.Sprint("run_packets_", g.rows), job.reduction())
 	if err != nil {
 		return nil, choice, err
 	}
 	launch, blocks := d.overlapped(kernel, packetThreads), int(g.blocks(d.rank))
-	grids := d.residentGrids(choice.Blocks, packetThreads)
+	args.grids = uint32(d.residentGrids(choice.Blocks, packetThreads))
 	return func(index int, offset int64) error {
-		args.offset, args.nextLaunch = offset, nextLaunch(index, grids)
+		args.offset, args.index = offset, uint32(index)
 		return launch(blocks, int(g.threads), d.stream, bytesOf(&args))
 	}, choice, d.upload(args.records, records)
 }

@@ -16,7 +16,7 @@ const (
 )
 
 func kernelModules() []string {
-	return []string{"control", "data", "direct", "packet", "packet_short", "program", "reduce"}
+	return []string{"control", "data", "direct", "packet", "program", "reduce"}
 }
 
 // assemble runs ptxas, the compiler that the driver has built in, and returns
@@ -58,6 +58,14 @@ func TestEveryModuleAssemblesFromP100ToB200(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Its widest lanes need nearly all registers, and a spill would slow every small message down.
+func TestThePacketKernelsDoNotSpillOnHopper(t *testing.T) {
+	report := assemble(t, "packet", 90, floatNumber, 0)
+	if strings.Count(report, " 0 bytes spill stores") != strings.Count(report, "Compiling entry function") || !strings.Contains(report, "run_packets_1") {
+		t.Error(report)
 	}
 }
 

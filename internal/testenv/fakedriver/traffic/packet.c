@@ -30,4 +30,3 @@ static void describe(const PacketArgs *args, uint32_t blocks) {
 
 TRAFFIC(run_packets_1, PacketArgs) { describe(args, blocks); }
 TRAFFIC(run_packets_4, PacketArgs) { describe(args, blocks); }
-TRAFFIC(run_short_lanes, PacketArgs) { describe(args, blocks); }
