@@ -56,7 +56,7 @@ func TestOneWayPacketsSurviveRandomDelays(t *testing.T) {
 	}.check(t)
 }
 
-// Five ranks fill no width of the kernel for short lanes, and nine are too many for it.
+// Five ranks use four of the seven queues that a short lane can have, and nine need more.
 func TestPacketsFromManyPeers(t *testing.T) {
 	gpuRun{
 		machine: fakenvml.NVSwitch(9), flags: "--np 5,9 --algo oneshot,twoshot --engine kernel --placement out,in -o avg -b 1004 -e 1004 -n 3 --samples 1",

@@ -3,13 +3,6 @@
 #include "packet.h"
 #include "short_lane.h"
 
-// The word that a thread loads for a row. Past the end it repeats the last one,
-// because the compiler holds back loads that have a condition.
-RS_FN u32 word_to_load(const Pass *p, u32 first, int row) {
-	const u32 word = first + row * thread_count();
-	return word < p->words ? word : p->words - 1;
-}
-
 RS_FN u64 load_own(const Pass *p, const PacketStep *step, u32 word) { return load_word(step->own + p->args->offset + word * WORD_BYTES); }
 
 // Sends rows of values to the step's targets, and then stores them in its output.
@@ -76,19 +69,23 @@ RS_FN bool forward(const int rows, const Pass *p, const PacketStep *step, u32 fi
 	return true;
 }
 
-// Runs a step with several queues, polling width of them at once. It reduces them in
+// More would make the kernels spill registers, for 16-bit types.
+#define QUEUES_AT_ONCE 4
+
+// Runs a step with several queues, polling a few of them at once. It reduces them in
 // their order, so that ranks which reduce the same words get the same bits.
-RS_FN bool reduce_queues(const int width, const Pass *p, const PacketStep *step, u32 word) {
+RS_FN bool reduce_queues(const Pass *p, const PacketStep *step, u32 word) {
+	const int width = QUEUES_AT_ONCE;
 	const Channel *queues = channels_of(step);
 	const u32 count = step->queues, offset = p->slot_offset + word * VECTOR_BYTES;
 	const u64 own = step->own ? load_own(p, step, word) : 0;
 	u64 sum = own;
 	NO_UNROLL
 	for (u32 base = 0; base < count; base += width) {
-		u64 values[7];
+		u64 values[QUEUES_AT_ONCE];
 		const u32 wanted = count - base < (u32)width ? (1u << (count - base)) - 1 : (1u << width) - 1; // a bit for each queue
 		for (Spin spin = {0, 0};;) {
-			Vector packets[7];
+			Vector packets[QUEUES_AT_ONCE];
 			UNROLL
 			for (int i = 0; i < width; i++) {
 				packets[i] = pack(0, p->flag);
@@ -126,18 +123,9 @@ RS_FN bool run_step(const int rows, const Pass *p, const PacketStep *step, u32 f
 	}
 	NO_UNROLL
 	for (u32 r = 0, word = first; r < rows && word < p->words; r++, word += thread_count()) {
-		if (!(step->queues <= 3 ? reduce_queues(3, p, step, word) : reduce_queues(7, p, step, word))) return false;
+		if (!reduce_queues(p, step, word)) return false;
 	}
 	return true;
-}
-
-// Brings the words that this thread will load from the rank's own buffer into the cache.
-RS_FN void prefetch_own(const int rows, const Pass *p, const PacketStep *step, u32 start, u32 stride) {
-	NO_UNROLL
-	for (u32 first = start; first < p->words; first += stride) {
-		UNROLL
-		for (int r = 0; r < rows; r++) prefetch(step->own + p->args->offset + word_to_load(p, first, r) * WORD_BYTES);
-	}
 }
 
 // Begins the operation for any lane. own_word is as for run_step.
@@ -145,7 +133,7 @@ RS_FN bool begin_steps(const int rows, Pass *p, const Header *header, u64 *own_w
 	const PacketStep *step = first_step_of(header);
 	const u32 start = first_word(rows, header);
 	const bool only_sends = header->steps && step->queues == 0 && start < p->words;
-	if (header->steps && step->own) prefetch_own(rows, p, step, start, word_stride(rows, header));
+	if (header->steps) prefetch_own(rows, p, header);
 	return begin_operation(true, p, header, only_sends ? step->own + p->args->offset + start * WORD_BYTES : 0, own_word);
 }
 

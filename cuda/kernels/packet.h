@@ -27,7 +27,8 @@ RS_FN u32 peer_of(Channel c) { return c % MAX_RANKS; }
 // A block's record is this header, a Channel for each credit that it waits for
 // and then for each that it sends, and its steps.
 typedef struct {
-	// T; a graph would freeze an argument. Each warp counts for itself, and so waits for no other.
+	// How many operations have begun; a graph would freeze an argument. Each warp counts
+	// for itself, and so waits for no other.
 	u32 operations[MAX_WARPS];
 	u32 begun; // the index of the last operation that has had its turn
 	u32 bytes; // of the lane's part
@@ -72,7 +73,7 @@ RS_FN Vector pack(u64 word, u32 flag) {
 RS_FN u64 unpack(Vector packet) { return (u32)packet.low | packet.high << 32; }
 
 RS_FN u32 flag_difference(Vector packet, u32 flag) { return ((u32)(packet.low >> 32) ^ flag) | ((u32)(packet.high >> 32) ^ flag); }
-RS_FN bool has_arrived(Vector packet, u32 flag) { return (u32)(packet.low >> 32) == flag && (u32)(packet.high >> 32) == flag; }
+RS_FN bool has_arrived(Vector packet, u32 flag) { return !flag_difference(packet, flag); }
 
 RS_FN const Channel *waits_of(const Header *header) { return (const Channel *)(header + 1); }
 RS_FN const PacketStep *first_step_of(const Header *header) { return (const PacketStep *)(waits_of(header) + header->waits + header->signals); }
@@ -81,6 +82,23 @@ RS_FN const PacketStep *step_after(const PacketStep *step) { return (const Packe
 // A thread's first word, and the distance to its next, when it takes rows of them at a time.
 RS_FN u32 first_word(const int rows, const Header *header) { return header->index * rows * thread_count() + thread_index(); }
 RS_FN u32 word_stride(const int rows, const Header *header) { return header->lane_blocks * rows * thread_count(); }
+
+// The word that a thread loads for a row. Past the end it repeats the last one,
+// because the compiler holds back loads that have a condition.
+RS_FN u32 word_to_load(const Pass *p, u32 first, int row) {
+	const u32 word = first + row * thread_count();
+	return word < p->words ? word : p->words - 1;
+}
+
+// Brings the words that this thread's first step will load from the rank's own buffer into the cache.
+RS_FN void prefetch_own(const int rows, const Pass *p, const Header *header) {
+	const Address own = first_step_of(header)->own;
+	NO_UNROLL
+	for (u32 first = first_word(rows, header); own && first < p->words; first += word_stride(rows, header)) {
+		UNROLL
+		for (int r = 0; r < rows; r++) prefetch(own + p->args->offset + word_to_load(p, first, r) * WORD_BYTES);
+	}
+}
 
 // Stores a word of the output, of which bytes_left belong to the message.
 RS_FN void store_output(Address to, u64 word, i32 bytes_left) {
@@ -108,7 +126,8 @@ RS_FN void launch_ahead(const PacketArgs *a, u32 begun) {
 }
 
 // Copies the block's record to shared memory, while the kernels before this one still run.
-// Only its counts change, and those are loaded again.
+// Only its counts change. begin_operation loads its own afresh, and an old value of begun
+// only delays a launch.
 RS_FN Pass open_record(const PacketArgs *a, u64 *record) {
 	NO_UNROLL
 	for (u32 i = thread_index(); i < a->record_words; i += thread_count()) record[i] = load_word(record_address(a) + i * WORD_BYTES);

@@ -36,7 +36,8 @@ enum { KEEP_NORMAL, KEEP_NOT, KEEP_LONG };
 #include "portable_cpu.h"
 #endif
 
-// In this order, at most two kernels of a stream are resident.
+// Waits for the kernel before this one, and then lets the next be launched. So at most two
+// kernels of a stream are resident.
 RS_FN void follow_previous_kernel(void) {
 	await_previous_kernel();
 	allow_next_kernel();

@@ -46,8 +46,8 @@ RS_FN u64 now_ns(void) {
 	return t;
 }
 
-// For `return give_up()` in a thread that has no barrier ahead of it. A GPU ends the
-// thread here, which spares all others the test of what was returned.
+// Stands for false in `return give_up()`, in a thread that has no barrier ahead of it. A GPU
+// ends the thread here. The true that it never returns lets the compiler drop the callers' tests.
 RS_FN bool give_up(void) {
 	asm volatile("exit;");
 	return true;
@@ -61,7 +61,7 @@ RS_FN void relax(u32 ns) {
 }
 
 // A kernel that may be launched while the one before it still runs calls this
-// before it touches memory that can change. It returns when that kernel has finished.
+// before it relies on memory that can change. It returns when that kernel has finished.
 RS_FN void await_previous_kernel(void) {
 #if __CUDA_ARCH__ >= 900
 	asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -3,7 +3,7 @@
 // A small message's time is that of the instructions between a word's arrival and its
 // departure, run by a lone warp. So a block picks the code for its lane, and decodes its
 // steps into registers, while the kernel before this one still runs. Nothing here may
-// spill: that costs a small operation a sixth of its speed.
+// spill: a spill makes a small operation up to a sixth slower.
 #ifndef RINGSIDE_SHORT_LANE_H
 #define RINGSIDE_SHORT_LANE_H
 
@@ -75,18 +75,13 @@ RS_FN bool receive(const int width, const Pass *p, const PacketStep *step, const
 	return true;
 }
 
-// Brings the words that a thread will load from the rank's own buffer into the cache.
-RS_FN void prefetch_words(const Pass *p, Address own, u32 word, u32 stride) {
-	NO_UNROLL
-	for (u32 ahead = 0; own && word + ahead < p->words; ahead += stride) prefetch(own + ahead * WORD_BYTES);
-}
-
+// Says whether a lane is one step that run_single_step can run.
 RS_FN bool is_single_step(const Header *header) {
 	const PacketStep *step = first_step_of(header);
 	return header->steps == 1 && step->queues <= MAX_WIDTH && step->targets <= MAX_WIDTH && (step->queues || !step->final_ranks);
 }
 
-// Runs such a lane, whose step has up to width queues.
+// Runs a lane of one step, which has up to width queues.
 RS_FN void run_single_step(const int width, Pass *p, const Header *header) {
 	const PacketStep *step = first_step_of(header);
 	const u32 stride = word_stride(1, header);
@@ -94,7 +89,7 @@ RS_FN void run_single_step(const int width, Pass *p, const Header *header) {
 	const int kept_targets = width == MAX_WIDTH ? 0 : MAX_WIDTH;
 	u32 word = first_word(1, header);
 	Route r = route_of(width, kept_targets, p, step, step, word);
-	prefetch_words(p, r.own, word, stride);
+	prefetch_own(1, p, header);
 	u64 value;
 	if (!begin_operation(true, p, header, r.own, &value)) return;
 	for (;;) {
@@ -124,7 +119,7 @@ RS_FN bool begin_exchange(const int width, Pass *p, const Header *header) {
 	const u32 word = first_word(1, header), stride = word_stride(1, header);
 	const bool has_more = word + stride < p->words;
 	const Route r = route_of(width, width, p, first, last, word);
-	prefetch_words(p, r.own, word, stride);
+	prefetch_own(1, p, header);
 	u64 value;
 	if (!begin_operation(false, p, header, r.own, &value)) return false;
 	send(width, p, &r, value);

@@ -34,7 +34,7 @@ type Setup struct {
 	BufferBytes int64         // the largest message that will be asked for
 	Timeout     time.Duration // the longest that one rank waits for another; 0 is no limit
 	Graphs      bool          // replay batches as graphs, which keeps launch cost out
-	Jitter      time.Duration // for a soak: the longest random delay before each operation
+	Jitter      time.Duration // for a soak: the longest random delay before an operation
 	// Libraries lists the library algorithms (nccl, mpi...) that will be asked
 	// for, so that Ready can describe them.
 	Libraries []collectives.Algo

@@ -42,6 +42,7 @@ func (b *bench) soak() {
 		{"laid out as bridged pairs; 2, 3, 4 and 8 ranks", command{name: "pairs", flags: every + sizes + " --np 2,3,4,8 --topo -", stdin: matrixOf("pcie-bridged-pairs"), env: noTrial}},
 		{"random delays, fenced; 2 and 8 ranks", command{name: "delays", flags: delays, env: fenced}},
 		{"random delays, in packets; 2 and 8 ranks", command{name: "delays-packets", flags: delays, env: packets}},
+		{"random delays, in packets, grids that fill the GPU; 8 ranks", command{name: "delays-full", flags: methods + " --engine kernel --np 8 -b 300004 -e 300004 --soak 3000", env: fullPackets}},
 		{"random delays, every collective in packets, both paths; 3 ranks", command{name: "delays-collectives", flags: methods + " --engine kernel --np 3 --collective all --path p2p,staged -b 5004 -e 5004 --soak 5000", env: packets}},
 		{"random delays, copy engine; 3 ranks", command{name: "delays-copy", flags: methods + " --engine copy --np 3 -b 20004 -e 20004 --soak 30000"}},
 	} {

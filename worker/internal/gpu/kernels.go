@@ -80,7 +80,7 @@ func (d *device) kernel(module, name string, r reduction) (*cuda.Function, error
 // A launcher queues one kernel; it is a method of a [cuda.Function].
 type launcher func(blocks, threads int, s *cuda.Stream, argument []byte) error
 
-// overlapped lets a kernel that calls follow_previous_kernel be launched while
+// overlapped lets a kernel that calls await_previous_kernel be launched while
 // the one before it runs, where all ranks can, which saves most of a microsecond.
 func (d *device) overlapped(f *cuda.Function, threads int) launcher {
 	if d.canOverlap(threads) {

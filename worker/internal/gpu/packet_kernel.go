@@ -38,7 +38,8 @@ const (
 	maxRecordWords = 256
 	packetThreads  = 256 // more and smaller blocks take longer to launch
 	packetRows     = 4   // words that a thread of run_packets_4 has in flight
-	// A grid of up to fewPacketBlocks gains more from further multiprocessors than it costs to launch.
+	// Blocks are of half the size while fewPacketBlocks of them are enough: so few gain more
+	// from further multiprocessors than they cost to launch.
 	fewPacketBlocks = 8
 	// stagedPacketBlocks is small because every thread polls across PCIe, where polls compete with data.
 	stagedPacketBlocks = 16

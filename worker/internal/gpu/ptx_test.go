@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	floatNumber = 7
-	dtypeCount  = 12
-	opCount     = 5
+	halfNumber     = 6
+	floatNumber    = 7
+	bfloat16Number = 9
+	dtypeCount     = 12
+	opCount        = 5
 )
 
 func kernelModules() []string {
@@ -61,11 +63,13 @@ func TestEveryModuleAssemblesFromP100ToB200(t *testing.T) {
 	}
 }
 
-// Its widest lanes need nearly all registers, and a spill would slow every small message down.
+// Their widest lanes need nearly all registers, and a spill would slow every small message down.
 func TestThePacketKernelsDoNotSpillOnHopper(t *testing.T) {
-	report := assemble(t, "packet", 90, floatNumber, 0)
-	if strings.Count(report, " 0 bytes spill stores") != strings.Count(report, "Compiling entry function") || !strings.Contains(report, "run_packets_1") {
-		t.Error(report)
+	t.Parallel()
+	for _, dtype := range []int{halfNumber, floatNumber, bfloat16Number} {
+		if report := assemble(t, "packet", 90, dtype, 0); strings.Count(report, " 0 bytes spill stores") != 2 {
+			t.Errorf("type %d: want two kernels without spills:\n%s", dtype, report)
+		}
 	}
 }
 

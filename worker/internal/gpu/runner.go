@@ -40,7 +40,7 @@ func tooLarge(fits int64) error {
 func (r *runner) repeat(op operation) {
 	r.queue = func(b backend.Batch) error {
 		return r.pace(b.Ops, func(i int) error {
-			if err := r.jitter(); err != nil {
+			if err := r.jitter(i); err != nil {
 				return err
 			}
 			return op(i, int64(i%b.Slots)*r.layout.StrideBytes)

@@ -173,9 +173,10 @@ func (t *timer) finish() error {
 	return nil
 }
 
-// jitter queues a random delay, in a soak.
-func (t *timer) jitter() error {
-	if t.Jitter == 0 {
+// jitter queues a random delay before an operation of a soak. It leaves a few in a row
+// out, so that as many kernels as possible are also launched ahead while a peer is late.
+func (t *timer) jitter(index int) error {
+	if t.Jitter == 0 || index%(4*maxGridsOfARank) > 3*maxGridsOfARank {
 		return nil
 	}
 	args := struct {
