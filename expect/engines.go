@@ -29,7 +29,7 @@ func costOf(engine collectives.Engine, algo collectives.Algo, protocol collectiv
 	case engine == collectives.CopyEngine: // a round is a wait, a reduce, a copy and a signal
 		return engineCost{startUS: 0.5, roundUS: 4, peerUS: 0.5, share: 0.93, cachedCost: 1, pinnedShare: 0.85}
 	case protocol == collectives.Packet:
-		return engineCost{startUS: 0.7, roundUS: 0.4, peerUS: 0.15, share: 0.75, cachedCost: 0.6, pinnedShare: 0.7}
+		return engineCost{startUS: 0.5, roundUS: 0.37, peerUS: 0.12, share: 0.75, cachedCost: 0.6, pinnedShare: 0.7}
 	case algo == collectives.Direct:
 		return engineCost{startUS: 1, roundUS: 0.75, peerUS: 0.35, share: 0.95, cachedCost: 0.6, pinnedShare: 0.95}
 	default:

@@ -31,7 +31,7 @@ func addTimingFlags(cmd *cobra.Command) *timingFlags {
 	flags.IntVar(&f.p.Samples, "samples", 0, "`N` samples of each case (default: 6 to 9, by a time budget)")
 	flags.IntVarP(&f.checks, "check", "c", 1, "check the data of every sample; `N` = 0 turns that off")
 	flags.IntVarP(&f.graph, "cudagraph", "G", 1, "replay each sample as a CUDA graph; with `N` = 0, launch each operation and include that cost")
-	flags.IntVar(&f.p.Blocks, "blocks", 0, "run ringside's kernels with at most `N` blocks on each rank (default: the fastest in a short trial)")
+	flags.IntVar(&f.p.Blocks, "blocks", 0, "run ringside's kernels with at most `N` blocks on each rank, or the fewest that the algorithm needs (default: the fastest in a short trial)")
 	flags.Float64VarP(&f.p.TimeoutSeconds, "timeout", "T", defaults.TimeoutSeconds, "give up on a rank that is stuck for `SECONDS`; 0 means no limit")
 	flags.Uint64Var(&f.p.Seed, "seed", defaults.Seed, "generate the input data from the seed `N`")
 	flags.IntVar(&f.p.Repeats, "repeat", defaults.Repeats, "do the whole run `N` times, each with new processes")
