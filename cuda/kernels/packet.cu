@@ -75,25 +75,24 @@ RS_FN bool forward(const int rows, const Pass *p, const PacketStep *step, u32 fi
 // Runs a step with several queues, polling a few of them at once. It reduces them in
 // their order, so that ranks which reduce the same words get the same bits.
 RS_FN bool reduce_queues(const Pass *p, const PacketStep *step, u32 word) {
-	const int width = QUEUES_AT_ONCE;
 	const Channel *queues = channels_of(step);
 	const u32 count = step->queues, offset = p->slot_offset + word * VECTOR_BYTES;
 	const u64 own = step->own ? load_own(p, step, word) : 0;
 	u64 sum = own;
 	NO_UNROLL
-	for (u32 base = 0; base < count; base += width) {
+	for (u32 base = 0; base < count; base += QUEUES_AT_ONCE) {
 		u64 values[QUEUES_AT_ONCE];
-		const u32 wanted = count - base < (u32)width ? (1u << (count - base)) - 1 : (1u << width) - 1; // a bit for each queue
+		const u32 wanted = count - base < QUEUES_AT_ONCE ? (1u << (count - base)) - 1 : (1u << QUEUES_AT_ONCE) - 1; // a bit for each queue
 		for (Spin spin = {0, 0};;) {
 			Vector packets[QUEUES_AT_ONCE];
 			UNROLL
-			for (int i = 0; i < width; i++) {
+			for (int i = 0; i < QUEUES_AT_ONCE; i++) {
 				packets[i] = pack(0, p->flag);
 				if (wanted >> i & 1) packets[i] = load_words(address_of(queues[base + i]) + offset);
 			}
 			int late = -1;
 			UNROLL
-			for (int i = 0; i < width; i++) {
+			for (int i = 0; i < QUEUES_AT_ONCE; i++) {
 				if (!has_arrived(packets[i], p->flag)) late = i;
 				values[i] = unpack(packets[i]);
 			}
@@ -101,7 +100,7 @@ RS_FN bool reduce_queues(const Pass *p, const PacketStep *step, u32 word) {
 			if (!keep_spinning(&spin, p->args->watch, peer_of(queues[base + late]), false)) return false;
 		}
 		UNROLL
-		for (int i = 0; i < width; i++) {
+		for (int i = 0; i < QUEUES_AT_ONCE; i++) {
 			if (base + i < count) sum = base + i || step->own_place == 0 ? combine_words(sum, values[i]) : values[i];
 			if (base + i + 1 == step->own_place) sum = combine_words(sum, own);
 		}

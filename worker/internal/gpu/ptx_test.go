@@ -7,14 +7,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/ringside/ringside/collectives"
+	"github.com/ringside/ringside/worker/internal/pattern"
 )
 
 const (
-	halfNumber     = 6
-	floatNumber    = 7
-	bfloat16Number = 9
-	dtypeCount     = 12
-	opCount        = 5
+	floatNumber = 7
+	dtypeCount  = 12
+	opCount     = 5
 )
 
 func kernelModules() []string {
@@ -66,9 +67,9 @@ func TestEveryModuleAssemblesFromP100ToB200(t *testing.T) {
 // Their widest lanes need nearly all registers, and a spill would slow every small message down.
 func TestThePacketKernelsDoNotSpillOnHopper(t *testing.T) {
 	t.Parallel()
-	for _, dtype := range []int{halfNumber, floatNumber, bfloat16Number} {
-		if report := assemble(t, "packet", 90, dtype, 0); strings.Count(report, " 0 bytes spill stores") != 2 {
-			t.Errorf("type %d: want two kernels without spills:\n%s", dtype, report)
+	for _, dtype := range []collectives.DType{collectives.Half, collectives.Float, collectives.BFloat16} {
+		if report := assemble(t, "packet", 90, pattern.DTypeNumber(dtype), 0); strings.Count(report, " 0 bytes spill stores") != 2 {
+			t.Errorf("%s: want two kernels without spills:\n%s", dtype, report)
 		}
 	}
 }

@@ -21,7 +21,7 @@ static void describe(const PacketArgs *args, uint32_t blocks) {
 			const bool receives = step->queues;
 			receiving += receives;
 			forwarding += receives && step->targets;
-			step = (const PacketStep *)channel;
+			step = step_after(step);
 		}
 	}
 	// A rank that hears from one peer is on a ring, whose steps follow each other.
